@@ -11,12 +11,14 @@ use std::time::{Duration, Instant};
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use common::{Effort, children, median, pss_mib};
+use common::{Effort, anonymous_mib, children, median, pss_mib};
 
 const ROUNDS: usize = 3;
 const KEYS: usize = 100;
 const FLOOD_LINES: usize = 250_000;
 const WATCH: Duration = Duration::from_secs(5);
+/// What follows once on a start is over by then.
+const SETTLE: Duration = Duration::from_secs(4);
 
 /// A character that appears nowhere else, so that it is found in the output of a host that draws only changes.
 fn marker(key: u8) -> String {
@@ -104,7 +106,7 @@ impl Host {
         let argv = self.argv(args);
         let mut command = Command::new(&argv[0]);
         command.args(&argv[1..]).env_clear().envs(self.env()).current_dir(&self.home).stderr(Stdio::null());
-        String::from_utf8(command.output().expect("tmux is installed").stdout).unwrap()
+        String::from_utf8(command.output().unwrap_or_else(|error| panic!("cannot run {}: {error}", argv[0])).stdout).unwrap()
     }
 
     /// Returns when the pane's first marker has been drawn, with the time that took.
@@ -206,7 +208,7 @@ fn round(kind: Kind) -> Vec<(&'static str, f64)> {
     let settled = |silent, busy| {
         let host = Host::start(kind, silent, busy);
         let (mut client, _) = host.attach();
-        client.read(Duration::from_secs(2), None);
+        client.read(SETTLE, None);
         (host.processes(&client), client, host)
     };
     let mut figures = Vec::new();
@@ -237,6 +239,7 @@ fn round(kind: Kind) -> Vec<(&'static str, f64)> {
     let (processes, mut client, _host) = settled(9, 0);
     figures.push(("Ten silent panes, wake-ups/s", client.watch(&processes).1));
     figures.push(("Ten silent panes, MiB", processes.iter().map(|pid| pss_mib(pid).unwrap()).sum()));
+    figures.push(("Of that, not backed by a file", processes.iter().map(|pid| anonymous_mib(pid).unwrap()).sum()));
     figures
 }
 

@@ -15,8 +15,17 @@ pub fn children(pid: &str) -> Vec<String> {
 
 /// `None` once it has ended.
 pub fn pss_mib(pid: &str) -> Option<f64> {
+    rollup_mib(pid, "\nPss:")
+}
+
+/// The part that is no file's, which the system cannot take back.
+pub fn anonymous_mib(pid: &str) -> Option<f64> {
+    rollup_mib(pid, "\nPss_Anon:")
+}
+
+fn rollup_mib(pid: &str, label: &str) -> Option<f64> {
     let rollup = fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
-    Some(rollup.split_once("\nPss:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
+    Some(rollup.split_once(label)?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
 }
 
 pub fn median(mut samples: Vec<f64>) -> f64 {

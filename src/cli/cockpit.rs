@@ -20,7 +20,7 @@ use signal_hook::iterator::Signals;
 
 use super::{Context, exit_code, output, worker};
 use crate::base::spawn::{become_other, block_signals, second_self};
-use crate::base::text;
+use crate::base::{footprint, text};
 use crate::client::Client;
 use crate::config::Config;
 use crate::gateway::Choice;
@@ -93,6 +93,7 @@ fn launch(context: &Context, is_plain: bool) -> Result<()> {
         signals.forever().filter(|signal| ends_it(*signal, is_plain)).for_each(|_| _ = side.shutdown(Shutdown::Write))
     });
 
+    footprint::shed();
     let mut said = Vec::new();
     _ = ours.read_to_end(&mut said);
     if let [message @ .., 0, REOPEN] = said.as_slice() {

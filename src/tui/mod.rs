@@ -31,7 +31,7 @@ mod wake;
 mod work;
 mod wrap;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -46,11 +46,15 @@ pub use self::monitor::{KNOCK, Monitor};
 pub use self::term::Saved;
 use self::term::{Decoded, Decoder};
 use self::wake::Alarm;
+use crate::base::footprint;
 use crate::base::input::Input;
 use crate::client::Client;
 use crate::commands::Command;
 use crate::config::{Config, ImageMode};
 use crate::protocol::{Event, Request};
+
+/// By then the code that runs only at start-up has run.
+const START_UP: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Leaving {
@@ -127,6 +131,7 @@ impl Cockpit {
         term::enter()?;
         self.display.surface.ask_terminal()?;
         self.display.check_size()?;
+        let mut started = Some(Instant::now() + START_UP);
         loop {
             while let Some(incoming) = self.app.client.pop() {
                 self.app.receive(incoming)?;
@@ -138,7 +143,10 @@ impl Cockpit {
             }
             self.follow_image()?;
             let frame = self.display.update(&mut self.app)?;
-            self.wait([frame, self.decoder.deadline()].into_iter().flatten().min())?;
+            if started.take_if(|time| *time <= Instant::now()).is_some() {
+                footprint::shed();
+            }
+            self.wait([frame, self.decoder.deadline(), started].into_iter().flatten().min())?;
         }
     }
 

@@ -84,13 +84,13 @@ impl Worker {
         }
     }
 
-    /// Gives memory back if nothing more happens for a moment, and nobody is there.
+    /// Gives memory back if nothing more happens for a moment.
     pub(super) fn note_lull(&mut self) {
         self.oversight.lulls += 1;
         let lull = self.oversight.lulls;
-        if self.clients.are_only_watchers() && self.own_time.going.is_empty() {
+        if self.own_time.going.is_empty() {
             self.after(LULL, move |worker| {
-                if worker.oversight.lulls == lull && worker.clients.are_only_watchers() {
+                if worker.oversight.lulls == lull {
                     footprint::shed();
                 }
             });
