@@ -106,7 +106,8 @@ impl Host {
         let argv = self.argv(args);
         let mut command = Command::new(&argv[0]);
         command.args(&argv[1..]).env_clear().envs(self.env()).current_dir(&self.home).stderr(Stdio::null());
-        String::from_utf8(command.output().unwrap_or_else(|error| panic!("cannot run {}: {error}", argv[0])).stdout).unwrap()
+        String::from_utf8(command.output().unwrap_or_else(|error| panic!("cannot run {}: {error}", argv[0])).stdout)
+            .unwrap()
     }
 
     /// Returns when the pane's first marker has been drawn, with the time that took.

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use common::{Effort, pss_mib};
+use common::{Effort, anonymous_mib, pss_mib};
 use support::served::with_tasks;
 use support::{Reply, When};
 
@@ -42,12 +42,17 @@ fn main() {
     model.on(When::user("Look around"), Reply::tool("bash", json!({"command": "ls"})));
     model.on(When::user("for a desire of yours"), Reply::tool("desire_progress_log", step));
     let served = home.serve(&[]);
-    println!("| Day | Model calls so far | MiB |\n|---|---|---|");
+    // A worker on a set clock looks at it every two seconds, so it never sleeps long enough to unmap its code.
+    println!("| Day | Model calls so far | MiB not backed by a file |\n|---|---|---|");
     for day in 1..=30 {
         (0..12).for_each(|_| home.pass_hours(2));
         if [1, 10, 20, 30].contains(&day) {
             thread::sleep(QUIET);
-            println!("| {day} | {} | {:.1} |", model.requests().len(), pss_mib(&served.pid().to_string()).unwrap());
+            println!(
+                "| {day} | {} | {:.1} |",
+                model.requests().len(),
+                anonymous_mib(&served.pid().to_string()).unwrap()
+            );
         }
     }
 }
