@@ -93,7 +93,7 @@ fn show(config: &Config, dir: &Path, json: bool) -> Result<()> {
         ("retries", edits.retries.to_string()),
         ("timeout", format!("{seconds} s")),
         ("trusted", if is_trusted { "yes" } else { "no; nothing runs before `lisa trust`" }.into()),
-        ("last run", last.map_or("none".into(), |last| format!("{}: {}", last.status, last.why))),
+        ("last run", last.map_or("none".into(), |last| format!("{}: {}", last.status, last.reason))),
     ];
     output::table(checks.chain(rest).map(|(name, value)| [name.into(), value]), "")
 }
@@ -118,7 +118,7 @@ fn check(config: &Config, dir: &Path, again: bool, json: bool) -> Result<()> {
         if !report.output.trim().is_empty() {
             output::note(report.output.trim_end());
         }
-        output::line(format_args!("{}: {} ({:.1} s)", report.status, text::one_line(&report.why), report.seconds))?;
+        output::line(format_args!("{}: {} ({:.1} s)", report.status, text::one_line(&report.reason), report.seconds))?;
     }
     ensure!(report.status == CheckStatus::Passed, "the checks did not pass");
     Ok(())

@@ -65,11 +65,16 @@ pub fn run(context: &Context, command: Option<Command>, json: bool) -> Result<()
             let agents =
                 |it: &comparisons::Comparison| it.entries.iter().map(|entry| entry.agent.clone()).collect::<Vec<_>>();
             if json {
-                let one = |it: &comparisons::Comparison| json!({"id": it.id, "task": it.task, "repo": it.repo, "agents": agents(it)});
+                let one = |it: &comparisons::Comparison| json!({"id": it.id, "task": it.task, "repository": it.repository, "agents": agents(it)});
                 return output::json(&all.iter().map(one).collect::<Vec<_>>());
             }
             let rows = all.iter().map(|it| {
-                [it.id.clone(), agents(it).join(","), context.caller.short_path(&it.repo), format!("{:.60}", it.task)]
+                [
+                    it.id.clone(),
+                    agents(it).join(","),
+                    context.caller.short_path(&it.repository),
+                    format!("{:.60}", it.task),
+                ]
             });
             output::table(rows, "There are no comparisons.")
         }

@@ -115,7 +115,7 @@ fn clean(config: &Config, tenants: &[protocol::Row], json: bool) -> Result<()> {
             Ok(()) => removed.push(worktree.name),
             Err(why) => {
                 output::note(format_args!("Kept: {why:#}"));
-                kept.push(json!({"name": worktree.name, "why": format!("{why:#}")}));
+                kept.push(json!({"name": worktree.name, "reason": format!("{why:#}")}));
             }
         }
     }

@@ -63,7 +63,7 @@ impl Survey {
             file: file.into(),
             command,
             state,
-            why: None,
+            reason: None,
             tools: Vec::new(),
         };
         let servers = self.configured.servers.iter().map(|server| {
@@ -74,7 +74,7 @@ impl Survey {
         let withheld = self.configured.withheld.iter();
         let withheld = withheld.map(|it| row(&it.name, it.scope, it.entry.file(), it.shown(), McpState::NotTrusted));
         let broken = self.configured.broken.iter().map(|(it, why)| McpServer {
-            why: Some(why.clone()),
+            reason: Some(why.clone()),
             ..row(&it.name, it.scope, it.entry.file(), it.shown(), McpState::Failed)
         });
         McpListing {

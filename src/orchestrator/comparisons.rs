@@ -32,7 +32,7 @@ impl HomeFile for File {
 pub struct Comparison {
     pub id: String,
     pub task: String,
-    pub repo: PathBuf,
+    pub repository: PathBuf,
     created_at: i64,
     pub entries: Vec<Entry>,
     #[serde(flatten)]
@@ -71,8 +71,9 @@ impl Comparison {
     /// Makes the worktrees, and returns remarks for the person too. An agent that is named twice gets a number.
     pub fn prepare(config: &Config, dir: &Path, task: &str, agents: &[String]) -> Result<(Self, Vec<String>)> {
         let (id, created_at) = (random_hex(3), config.caller.clock().now().as_millisecond());
-        let repo = git::project_root(dir);
-        let mut new = Self { id, task: task.into(), repo, created_at, entries: Vec::new(), unknown: Unknown::new() };
+        let repository = git::project_root(dir);
+        let mut new =
+            Self { id, task: task.into(), repository, created_at, entries: Vec::new(), unknown: Unknown::new() };
         let mut remarks = Vec::new();
         for (at, agent) in agents.iter().enumerate() {
             let earlier = agents[..at].iter().filter(|other| *other == agent).count();
@@ -125,7 +126,7 @@ impl Comparison {
             }
         };
         let entries = self.entries.iter().map(standing).collect();
-        Standings { id: self.id.clone(), task: self.task.clone(), repo: self.repo.clone(), entries }
+        Standings { id: self.id.clone(), task: self.task.clone(), repository: self.repository.clone(), entries }
     }
 
     /// Merges an agent's work, and returns a line about that.

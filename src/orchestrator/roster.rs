@@ -130,7 +130,7 @@ fn of_pane(pane: &PaneInfo) -> Row {
         pid: Some(pane.pid),
         is_agent: pane.takes_turns || Cli::named(&pane.agent).is_ok(),
         project: pane.checkout.as_ref().map_or(plain.project.clone(), |checkout| checkout.repository.clone()),
-        reason: pane.why.clone(),
+        reason: pane.reason.clone(),
         unseen: pane.unseen,
         queued: pane.queued,
         exit_code: pane.exit_code,
@@ -185,7 +185,8 @@ pub fn complete(mut rows: Vec<Row>, seen: &Inspection, memory: &Memory, problems
             row.project = folder_name(&place.project);
         }
         row.checks = row.checks.or(report.map(|report| report.status));
-        row.checks_reason = report.filter(|report| Some(report.status) == row.checks).map(|report| report.why.clone());
+        row.checks_reason =
+            report.filter(|report| Some(report.status) == row.checks).map(|report| report.reason.clone());
     }
     rows.sort_by_key(Row::urgency);
     let cards = memory.sift(advisor::cards(&rows, seen, now), now);

@@ -31,7 +31,7 @@ pub struct CheckReport {
     /// The one that failed, or could not run.
     pub command: Option<String>,
     /// One line of ours, with none of the output: `cargo test exited with 101`.
-    pub why: String,
+    pub reason: String,
     /// The end of what that command printed. It never goes into the roster.
     pub output: String,
     pub at: Timestamp,

@@ -33,7 +33,7 @@ pub struct McpServer {
     pub command: String,
     pub state: McpState,
     /// Of a failure.
-    pub why: Option<String>,
+    pub reason: Option<String>,
     /// By its own names, as it last listed them.
     pub tools: Vec<String>,
 }

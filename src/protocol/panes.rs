@@ -171,7 +171,7 @@ pub struct PaneInfo {
     pub cwd: PathBuf,
     pub state: State,
     /// Why that state was chosen.
-    pub why: String,
+    pub reason: String,
     /// Its turn ended, or it rang, while nobody was looking.
     pub unseen: bool,
     /// How many messages wait for its prompt.

@@ -256,7 +256,7 @@ pub enum CompareRequest {
 pub struct Standings {
     pub id: String,
     pub task: String,
-    pub repo: PathBuf,
+    pub repository: PathBuf,
     pub entries: Vec<Rival>,
 }
 

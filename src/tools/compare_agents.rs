@@ -85,8 +85,10 @@ impl Action for CompareAgents {
         let request = match action {
             Step::List => {
                 let all = comparisons::list(&context.config.home)?;
-                let lines: String =
-                    all.iter().map(|it| format!("{} in {}: {:.200}\n", it.id, it.repo.display(), it.task)).collect();
+                let lines: String = all
+                    .iter()
+                    .map(|it| format!("{} in {}: {:.200}\n", it.id, it.repository.display(), it.task))
+                    .collect();
                 return Ok(if lines.is_empty() { "There are no comparisons.".into() } else { lines });
             }
             Step::Start => {

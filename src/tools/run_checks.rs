@@ -41,7 +41,7 @@ impl Action for RunChecks {
                     dir.display()
                 )
             })?;
-        let text = format!("Checks: {} ({}).\n{}", report.status, report.why, report.output);
+        let text = format!("Checks: {} ({}).\n{}", report.status, report.reason, report.output);
         if report.status == CheckStatus::Passed { Ok(text.trim_end().into()) } else { bail!(text) }
     }
 }

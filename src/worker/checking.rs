@@ -35,7 +35,7 @@ impl Checking {
 pub fn complaint(report: &CheckReport) -> PaneMessage {
     let text = format!(
         "The project's checks fail on your work: {}. Mend the cause, and do not weaken a test. The output ends:\n\n{}",
-        report.why,
+        report.reason,
         crate::base::text::harmless(report.output.trim())
     );
     PaneMessage { text, as_is: false }

@@ -260,7 +260,7 @@ impl Keeper {
                 (Ok(Some(report)), _) => match (report.status, wanted, subject.pane) {
                     (CheckStatus::Failed, Happening::Fails, _) if is_anothers => None,
                     (CheckStatus::Failed, ..) if is_anothers => {
-                        Some(format!("the checks fail since another agent worked where {name} did: {}", report.why))
+                        Some(format!("the checks fail since another agent worked where {name} did: {}", report.reason))
                     }
                     (CheckStatus::Passed, Happening::Passes, _) | (CheckStatus::Failed, Happening::Fails, _) => {
                         return Ok(());
@@ -273,11 +273,11 @@ impl Keeper {
                         }
                     }
                     (CheckStatus::Passed, ..) => None,
-                    (CheckStatus::Failed, ..) => Some(format!("the checks fail for {name}: {}", report.why)),
+                    (CheckStatus::Failed, ..) => Some(format!("the checks fail for {name}: {}", report.reason)),
                     (status, ..) => Some(format!(
                         "the checks for {name} {}: {}",
                         if status == CheckStatus::Stale { "are stale" } else { "could not run" },
-                        report.why
+                        report.reason
                     )),
                 },
             };

@@ -47,7 +47,7 @@ pub struct Pane {
     /// The process group of a coding CLI that was started by hand, in a shell.
     pub reporter: Option<i32>,
     state: State,
-    why: String,
+    reason: String,
     since: Timestamp,
     /// How often each state was entered, so that a waiter sees one that lasted no time.
     visits: BTreeMap<State, u64>,
@@ -81,7 +81,7 @@ impl Pane {
             _ => error,
         })?;
         let (now, tracker) = (config.caller.clock().now(), Tracker::default());
-        let (state, why) = tracker.verdict(Instant::now());
+        let (state, reason) = tracker.verdict(Instant::now());
         if recipe.last_turn == Some(LastTurn::Running) {
             recipe.last_turn = Some(LastTurn::CutOff);
         }
@@ -99,7 +99,7 @@ impl Pane {
             tracker,
             reporter: None,
             state,
-            why,
+            reason,
             since: now,
             visits: BTreeMap::new(),
             attention: Attention::default(),
@@ -131,7 +131,7 @@ impl Pane {
             takes_turns: self.takes_turns(),
             cwd: self.recipe.cwd.clone(),
             state: self.state,
-            why: self.why.clone(),
+            reason: self.reason.clone(),
             unseen: self.attention.unseen,
             queued: self.keyboard.messages(),
             checkout: self.survey.checkout.clone(),
@@ -190,8 +190,8 @@ impl Pane {
     }
 
     /// Returns whether the state or its reason is new.
-    pub fn enter(&mut self, state: State, why: String, now: impl FnOnce() -> Timestamp) -> bool {
-        let is_new = state != self.state || why != self.why;
+    pub fn enter(&mut self, state: State, reason: String, now: impl FnOnce() -> Timestamp) -> bool {
+        let is_new = state != self.state || reason != self.reason;
         if state != self.state {
             self.since = now();
             *self.visits.entry(state).or_default() += 1;
@@ -204,7 +204,7 @@ impl Pane {
                 (_, same) => same,
             };
         }
-        (self.state, self.why) = (state, why);
+        (self.state, self.reason) = (state, reason);
         is_new
     }
 

@@ -215,7 +215,7 @@ impl Handle {
         for (row, server) in listing.servers.iter_mut().zip(&survey.configured.servers) {
             let Some(slot) = self.with(|worker| worker.servers.get(&survey, server)) else { continue };
             row.tools = slot.catalog().map(|catalog| catalog.tool_names()).unwrap_or_default();
-            (row.state, row.why) = match slot.state() {
+            (row.state, row.reason) = match slot.state() {
                 State::Starting => (McpState::Starting, None),
                 State::Ready(_) => (McpState::Ready, None),
                 State::Failed { why, needs_login: true, .. } => (McpState::NeedsLogin, Some(why)),

@@ -108,7 +108,7 @@ fn a_verdict_holds_for_exactly_its_tree_and_commands() {
     let (main, runs) = (home.project(), || fs::read(home.project().join("runs.env")).unwrap().len());
     let failed = report(&home);
     assert_eq!([&failed["status"], &failed["output"]], ["failed", "old\n"]);
-    assert!(failed["why"].as_str().unwrap().ends_with("exited with 1"));
+    assert!(failed["reason"].as_str().unwrap().ends_with("exited with 1"));
     assert_eq!((report(&home), runs()), (failed, 1));
 
     sh(&home, &main, "echo good > other; rm lines; mkdir lines; echo x > lines/new; ln -s other link; chmod +x other");
@@ -154,13 +154,13 @@ fn what_kept_a_check_from_running_is_no_failure() {
     ] {
         set(&home, check);
         let report = report(&home);
-        assert!(report["status"] == status && report["why"].as_str().unwrap().contains(why), "{report:#}");
+        assert!(report["status"] == status && report["reason"].as_str().unwrap().contains(why), "{report:#}");
     }
     home.run(&["checks", "--set", "no-such-tool", "--set", "false"]).ok();
     assert_eq!(report(&home)["command"], "false");
     home.run(&["checks", "--set", "yes", "--timeout", "1"]).ok();
     let report = report(&home);
-    assert!(report["status"] == "could_not_run" && report["why"].as_str().unwrap().contains("after 1 s"));
+    assert!(report["status"] == "could_not_run" && report["reason"].as_str().unwrap().contains("after 1 s"));
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn no_evidence_is_unknown_and_prose_is_no_dialog() {
     let ran = home.run(&["pane", "send", "claude", "yes", "--timeout", "2"]);
     assert!(ran.code == 1 && ran.stderr.contains("is unknown"), "{ran:?}");
     let info = home.pane_info("claude");
-    assert!(info["state"] == "unknown" && info["why"].as_str().unwrap().contains("reports nothing"), "{info}");
+    assert!(info["state"] == "unknown" && info["reason"].as_str().unwrap().contains("reports nothing"), "{info}");
     assert!(home.inbox().is_empty() && !home.screen("claude").contains("\nyes"));
 }
 
@@ -71,7 +71,7 @@ fn a_menu_with_new_wording_is_a_dialog() {
     let home = Home::empty().stand_in("claude", menu);
     home.run(&["pane", "new", "--", "claude"]).ok();
     home.wait_state("claude", "blocked");
-    assert!(home.pane_info("claude")["why"].as_str().unwrap().starts_with("its screen"));
+    assert!(home.pane_info("claude")["reason"].as_str().unwrap().starts_with("its screen"));
     assert_eq!(home.inbox()[0]["choices"], json!(["From the summary", "From the start"]));
 }
 
@@ -84,7 +84,7 @@ fn hooks_give_the_state_where_nothing_is_reported() {
     home.wait_state("claude", "working");
     home.release("over");
     home.wait_state("claude", "waiting");
-    assert!(home.pane_info("claude")["why"].as_str().unwrap().contains("hook"));
+    assert!(home.pane_info("claude")["reason"].as_str().unwrap().contains("hook"));
 }
 
 #[test]

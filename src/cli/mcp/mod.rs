@@ -96,7 +96,7 @@ fn show(McpListing { servers, problems }: &McpListing, json: bool) -> Result<()>
         "None could be read."
     };
     output::table(servers.iter().map(row), none)?;
-    let troubles = servers.iter().filter_map(|server| Some((&server.name, server.why.as_ref()?)));
+    let troubles = servers.iter().filter_map(|server| Some((&server.name, server.reason.as_ref()?)));
     troubles.for_each(|(name, why)| output::note(format_args!("{name}: {why}")));
     Ok(())
 }

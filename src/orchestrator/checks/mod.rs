@@ -73,7 +73,7 @@ pub fn last(config: &Config, dir: &Path) -> Result<Option<CheckReport>> {
 }
 
 fn stale(report: CheckReport, why: &str) -> CheckReport {
-    CheckReport { status: CheckStatus::Stale, why: why.into(), ..report }
+    CheckReport { status: CheckStatus::Stale, reason: why.into(), ..report }
 }
 
 /// Drops the report of a checkout that is gone.

@@ -101,7 +101,7 @@ impl Runner {
         let passed = || (CheckStatus::Passed, None, format!("{} passed", self.commands.join(", ")), String::new());
         let (status, command, why, output) = worst.unwrap_or_else(passed);
         let (at, seconds) = (self.config.caller.clock().now(), began.elapsed().as_secs_f64());
-        Ok(CheckReport { status, tree, command, why: text::one_line(&why), output, at, seconds })
+        Ok(CheckReport { status, tree, command, reason: text::one_line(&why), output, at, seconds })
     }
 
     async fn one(&self, line: &str, output: &Output) -> Result<(CheckStatus, String)> {

@@ -31,7 +31,7 @@ pub fn checks(report: CheckReport) -> impl Overlay {
             status,
             theme.span("muted", format!(" in {:.1} s", report.seconds)),
         ])];
-        lines.extend(words(theme.span("text", &report.why), width));
+        lines.extend(words(theme.span("text", &report.reason), width));
         if !report.output.trim().is_empty() {
             lines.push(Line::default());
             lines.extend(wrap(&[theme.span("muted", report.output.trim_end())], width, Break::Anywhere));

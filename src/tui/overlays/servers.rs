@@ -50,8 +50,11 @@ impl Servers {
             McpState::NotTrusted => "/trust shows what this project would run, and allows it.".into(),
             _ => String::new(),
         };
-        let parts =
-            [("error", server.why.clone().unwrap_or_default()), ("muted", advice), ("text", server.tools.join(", "))];
+        let parts = [
+            ("error", server.reason.clone().unwrap_or_default()),
+            ("muted", advice),
+            ("text", server.tools.join(", ")),
+        ];
         for (role, part) in parts.iter().filter(|(_, part)| !part.is_empty()) {
             lines.push(Line::default());
             lines.extend(say(role, part));

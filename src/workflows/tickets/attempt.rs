@@ -212,13 +212,13 @@ impl Attempt {
                 Ok(Some(report)) if report.status == CheckStatus::Failed => {
                     log.note(&report.output);
                     if self.round >= checks::retries(keyless, &place.top)? {
-                        return Ok(set_back(log, &anyhow!("the checks fail in {name}: {}", report.why), Vec::new()));
+                        return Ok(set_back(log, &anyhow!("the checks fail in {name}: {}", report.reason), Vec::new()));
                     }
                     self.round += 1;
                     return Ok(Stage::Working { failure: Some(report) });
                 }
-                Ok(Some(report)) if report.status == CheckStatus::Passed => format!("In {name}, {}.", report.why),
-                Ok(Some(report)) => format!("The checks of {name} could not run: {}.", report.why),
+                Ok(Some(report)) if report.status == CheckStatus::Passed => format!("In {name}, {}.", report.reason),
+                Ok(Some(report)) => format!("The checks of {name} could not run: {}.", report.reason),
             };
             log.note(&line);
             write!(description, " {line}")?;

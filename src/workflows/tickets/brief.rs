@@ -43,9 +43,9 @@ impl Brief<'_> {
         if self.has_earlier_work {
             brief += "The files hold the work of an earlier attempt at this ticket. Go on from it.\n\n";
         }
-        if let Some(CheckReport { why, output, .. }) = self.failure {
+        if let Some(CheckReport { reason, output, .. }) = self.failure {
             let output = text::without_middle(&text::harmless(output.trim()), OUTPUT_BYTES, |_| "[…]".into());
-            writeln!(brief, "The checks fail on it: {why}. Mend the cause, and weaken no test.\n\n{output}\n")?;
+            writeln!(brief, "The checks fail on it: {reason}. Mend the cause, and weaken no test.\n\n{output}\n")?;
         }
         Ok(format!("{brief}<ticket-{mark}>\n{ticket}\n</ticket-{mark}>"))
     }

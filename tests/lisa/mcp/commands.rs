@@ -131,7 +131,10 @@ fn a_server_that_lacks_a_variable_is_listed_with_why() {
     let home = Home::empty();
     home.servers(json!({"shop": {"command": "shop", "args": ["${SHOP_KEY}"]}}));
     let listed = &home.run(&["mcp", "list", "--json"]).json()[0];
-    assert!(listed["state"] == "failed" && listed["why"].as_str().unwrap().contains("SHOP_KEY is not set"), "{listed}");
+    assert!(
+        listed["state"] == "failed" && listed["reason"].as_str().unwrap().contains("SHOP_KEY is not set"),
+        "{listed}"
+    );
     assert!(home.run(&["mcp", "inspect", "shop"]).stderr.contains("shop cannot be used"));
     home.put(home.path("mcp.json"), "{\"mcpServers\": {");
     assert!(format!("{:?}", home.run(&["mcp", "list"])).contains("None could be read."));
