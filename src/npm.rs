@@ -1,6 +1,6 @@
 //! An npm registry, asked directly. npm would read a project's `.npmrc`, which can make it run programs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -21,6 +21,9 @@ pub const ABBREVIATED: &str = "application/vnd.npm.install-v1+json; q=1.0, appli
 const MOST_BYTES: usize = 96 << 20;
 const PATIENCE: Duration = Duration::from_secs(30);
 const DOWNLOAD_TIME: Duration = Duration::from_secs(600);
+
+/// By a package's name.
+pub type Versions = BTreeMap<String, BTreeSet<String>>;
 
 pub struct Registry {
     client: Client,
@@ -62,8 +65,11 @@ impl Releases {
 impl Registry {
     pub async fn of(config: &Config) -> Result<Self> {
         let set = ["npm_config_registry", "NPM_CONFIG_REGISTRY"].iter().find_map(|name| config.var(name));
-        let url = Url::parse(set.unwrap_or(PUBLIC_REGISTRY).trim()).ok();
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+        Self::at(config, set.unwrap_or(PUBLIC_REGISTRY)).await
+    }
+
+    pub async fn at(config: &Config, address: &str) -> Result<Self> {
+        let url = Url::parse(address.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base =
             url.with_context(|| format!("npm_config_registry is no address; write it like {PUBLIC_REGISTRY}"))?;
         // Many registries keep their archives on another host, to which no password is sent on.
@@ -80,8 +86,10 @@ impl Registry {
         self.client.get(self.address(&name.replace('/', "%2f")))
     }
 
-    pub fn post(&self, path: &str) -> RequestBuilder {
-        self.client.post(self.address(path))
+    /// Those that concern any of these versions, by package.
+    pub async fn advisories(&self, versions: &Versions) -> Result<BTreeMap<String, Vec<Value>>> {
+        let request = self.client.post(self.address("-/npm/v1/security/advisories/bulk")).json(versions);
+        self.ask(request).await?.context("This registry offers no audit; set npm_config_registry to one that does.")
     }
 
     /// `None` for 404.
@@ -151,6 +159,11 @@ pub fn split_version(written: &str) -> (&str, Option<&str>) {
         .rsplit_once('@')
         .filter(|(name, _)| !name.is_empty())
         .map_or((written, None), |(name, rest)| (name, Some(rest)))
+}
+
+/// The real name and version, where the version is `npm:other@1.0.0`.
+pub fn unaliased<'a>(name: &'a str, version: &'a str) -> (&'a str, &'a str) {
+    version.strip_prefix("npm:").map(split_version).map_or((name, version), |(name, rest)| (name, rest.unwrap_or("*")))
 }
 
 /// Such a name is safe in a path and in an address.

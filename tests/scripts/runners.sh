@@ -9,19 +9,22 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 node_packages=(
-    jest@30.5.2 vitest@3.2.7 @vitest/coverage-v8@3.2.7 mocha@12.0.3 c8@12.0.0 @playwright/test@1.66.1
-    karma@6.4.4 karma-jasmine@5.1.0 karma-chrome-launcher@3.2.0 pnpm@10.34.10 @yarnpkg/cli-dist@4.19.0
+    jest@30.5.2 vitest@3.2.7 @vitest/coverage-v8@3.2.7 mocha@12.0.3 c8@12.0.0 nyc@18.0.0 @playwright/test@1.66.1
+    karma@6.4.4 karma-jasmine@5.1.0 karma-chrome-launcher@3.2.0 pnpm@12.31.0 @yarnpkg/cli-dist@4.19.0
 )
+# Apart, because their programs have the names of the newer ones.
+older_packages=(pnpm@10.34.10 yarn@1.22.22)
 python_packages=(pytest==9.2.0 pytest-cov==7.1.0)
 # LLVM's major version must be that of rustc's.
 conda_packages=(actionlint=1.7.12 cargo-llvm-cov=0.8.5 llvm-tools=22.1.2)
 runners=$PWD/target/tools/runners
 PATH=$PATH:/usr/sbin:/sbin
 
-pinned="${node_packages[*]} ${python_packages[*]} ${conda_packages[*]}"
+pinned="${node_packages[*]} ${older_packages[*]} ${python_packages[*]} ${conda_packages[*]}"
 if [[ ! -e $runners/.installed || $(<"$runners/.installed") != "$pinned" ]]; then
     mkdir -p "$runners"
     npm install --prefix "$runners" --no-audit --no-fund "${node_packages[@]}"
+    npm install --prefix "$runners/older" --no-audit --no-fund "${older_packages[@]}"
     python3 -m venv "$(realpath "$runners")/venv"
     "$runners/venv/bin/python" -m pip install --quiet --disable-pip-version-check "${python_packages[@]}"
     micromamba create --yes --quiet --prefix "$(realpath "$runners")/conda" --channel conda-forge "${conda_packages[@]}"

@@ -1,4 +1,4 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Context as _, Result, ensure};
 use futures_util::{StreamExt, stream};
@@ -11,7 +11,7 @@ use super::npm_project::{Dependency, Project};
 use super::{field, line, reading};
 use crate::base::{blocking, text};
 use crate::grant::Effect;
-use crate::npm::{ABBREVIATED, Registry, is_name, split_version};
+use crate::npm::{ABBREVIATED, Registry, Versions, is_name, split_version};
 use crate::ports::Proposal;
 use crate::tools::workspace::listing;
 use crate::tools::{Action, Context};
@@ -147,10 +147,8 @@ impl Registry {
         ))
     }
 
-    async fn audit(&self, locked: BTreeMap<String, BTreeSet<String>>) -> Result<String> {
-        let request = self.post("-/npm/v1/security/advisories/bulk").json(&locked);
-        let found: Option<BTreeMap<String, Vec<Value>>> = self.ask(request).await?;
-        let found = found.context("This registry offers no audit; set npm_config_registry to one that does.")?;
+    async fn audit(&self, locked: Versions) -> Result<String> {
+        let found = self.advisories(&locked).await?;
         let mut advisories: Vec<_> =
             found.iter().flat_map(|(name, list)| list.iter().map(move |advisory| (name, advisory))).collect();
         let gravity = |advisory: &Value| SEVERITIES.iter().position(|severity| advisory["severity"] == *severity);

@@ -1,13 +1,13 @@
 //! What a JavaScript project depends on, by its own files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use serde_json::Value;
 
 use crate::base::files;
-use crate::npm::{is_name, split_version};
+use crate::npm::{Versions, is_name, unaliased};
 use crate::tools::Context;
 use crate::tools::workspace::read_bytes;
 
@@ -65,14 +65,14 @@ impl<'a> Project<'a> {
     }
 
     /// Every version of every package in the lock file.
-    pub fn locked(&self) -> Result<BTreeMap<String, BTreeSet<String>>> {
+    pub fn locked(&self) -> Result<Versions> {
         let lock = self.lock()?.with_context(|| {
             let dir = self.dir.display();
             format!("There is no package-lock.json in {dir}. For pnpm or yarn, run their own audit with bash.")
         })?;
         // Lock files of version 1 are a tree, and later ones a list by path.
         let mut lists = vec![lock.get("packages").unwrap_or(&lock["dependencies"])];
-        let (is_tree, mut locked) = (lock.get("packages").is_none(), BTreeMap::<String, BTreeSet<String>>::new());
+        let (is_tree, mut locked) = (lock.get("packages").is_none(), Versions::new());
         while let Some(list) = lists.pop() {
             for (key, entry) in list.as_object().into_iter().flatten() {
                 lists.extend(is_tree.then_some(&entry["dependencies"]));
@@ -88,9 +88,4 @@ impl<'a> Project<'a> {
         }
         Ok(locked)
     }
-}
-
-/// The real name and version, where the version is `npm:other@1.0.0`.
-fn unaliased<'a>(name: &'a str, version: &'a str) -> (&'a str, &'a str) {
-    version.strip_prefix("npm:").map(split_version).map_or((name, version), |(name, rest)| (name, rest.unwrap_or("*")))
 }

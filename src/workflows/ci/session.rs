@@ -182,8 +182,12 @@ impl<'a> Session<'a> {
         let output = Output::default();
         let run =
             async { tokio::time::timeout(self.time_limit, shell::execute(command, &output, Stragglers::End)).await };
-        let ended = block_on(self.stop.run_until_cancelled(run))?.ok_or_else(cancelled)?;
-        Ok(Ran { status: ended.ok().transpose()?, output: output.text() })
+        Ok(Ran { status: self.wait_for(run)?.ok().transpose()?, output: output.text() })
+    }
+
+    /// Fails if the person interrupts it.
+    pub fn wait_for<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        Ok(block_on(self.stop.run_until_cancelled(work))?.ok_or_else(cancelled)?)
     }
 
     /// Runs `files`, or with none the whole suite. A runner that cannot be given files runs more.

@@ -41,16 +41,8 @@ fn tarball(name: &str, version: &str) -> Vec<u8> {
 fn advisory(name: &str, version: &str) -> Option<Value> {
     let (id, (.., fix)) = PACKAGES.iter().enumerate().find(|(_, package)| package.0 == name)?;
     let fix = fix.filter(|fix| version < *fix)?;
-    Some(json!({"id": id + 1, "module_name": name, "title": format!("A hole in <{name}> | too"), "severity": "high",
-        "url": format!("https://advisories.example/{name}"), "vulnerable_versions": format!("<{fix}"), "cwe": [],
-        "patched_versions": format!(">={fix}"), "findings": [{"version": version, "paths": [format!(".>{name}")]}]}))
-}
-
-fn in_tree(tree: &Value) -> Vec<Value> {
-    let below = tree["dependencies"].as_object().into_iter().flatten();
-    below
-        .flat_map(|(name, it)| advisory(name, it["version"].as_str().unwrap_or("9")).into_iter().chain(in_tree(it)))
-        .collect()
+    Some(json!({"id": id + 1, "title": format!("A hole in <{name}> | too"), "severity": "high", "cwe": [],
+        "url": format!("https://advisories.example/{name}"), "vulnerable_versions": format!("<{fix}")}))
 }
 
 fn answer(request: &Request, has_fixes: bool) -> Response {
@@ -68,15 +60,7 @@ fn answer(request: &Request, has_fixes: bool) -> Response {
             };
             Response::json(200, asked().as_object().unwrap().iter().filter_map(of).collect())
         }
-        ["-", "npm", "v1", "security", "audits", ..] => {
-            let found = in_tree(&asked());
-            let counts = json!({"info": 0, "low": 0, "moderate": 0, "high": found.len(), "critical": 0});
-            let advisories: Value = found.into_iter().map(|it| (it["id"].to_string(), it)).collect();
-            Response::json(
-                200,
-                json!({"actions": [], "muted": [], "advisories": advisories, "metadata": {"vulnerabilities": counts}}),
-            )
-        }
+        ["-", "npm", "v1", "security", "audits", ..] => Response::json(410, json!({"error": "Retired"})),
         [name, "-", file] => Response::bytes(200, tarball(name, file[name.len() + 1..].trim_end_matches(".tgz"))),
         [name] if let Some((_, all, _)) = PACKAGES.iter().find(|package| package.0 == *name) => {
             let all = if has_fixes { all } else { &all[..1] };
@@ -99,7 +83,7 @@ fn answer(request: &Request, has_fixes: bool) -> Response {
 }
 
 #[track_caller]
-fn fixes_what_it_safely_can(manager: &str) {
+fn fixes_what_it_safely_can(installed_in: &str, manager: &str) {
     let has_fixes = Arc::new(AtomicBool::new(false));
     let published = has_fixes.clone();
     let registry = Server::start(move |request| answer(&request, published.load(Ordering::SeqCst)));
@@ -107,13 +91,14 @@ fn fixes_what_it_safely_can(manager: &str) {
         \t\t\"major\": \"^1.0.0\",\n\t\t\"minor\": \"~1.0.0\",\n\t\t\"top\": \"^1.0.0\"\n\t}\n}\n";
     let yarn =
         format!("npmRegistryServer: {}\nunsafeHttpWhitelist: [127.0.0.1]\nnodeLinker: node-modules\n", registry.url());
+    let old_yarn = format!("registry \"{}\"\n", registry.url());
     let rig = Rig::new(&[
         ("package.json", manifest),
         ("check.js", "require('assert').equal(require('brittle'), '1.0.0');"),
         (".npmrc", &format!("registry={}\nfetch-retries=0\n", registry.url())),
-        (".yarnrc.yml", &yarn),
+        if installed_in == "older" { (".yarnrc", &old_yarn) } else { (".yarnrc.yml", &yarn) },
     ]);
-    let rig = rig.with_programs(&runners().join("node_modules/.bin"));
+    let rig = rig.with_programs(&runners().join(installed_in).join("node_modules/.bin"));
     let shell = |line: &str| Ran::of(rig.home.program("sh").args(["-c", line])).ok();
     shell(&format!("{manager} install"));
     has_fixes.store(true, Ordering::SeqCst);
@@ -141,19 +126,31 @@ fn fixes_what_it_safely_can(manager: &str) {
 #[test]
 #[ignore = "needs the real runners"]
 fn npm() {
-    fixes_what_it_safely_can("npm");
+    fixes_what_it_safely_can(".", "npm");
 }
 
 #[test]
 #[ignore = "needs the real runners"]
 fn pnpm() {
-    fixes_what_it_safely_can("pnpm");
+    fixes_what_it_safely_can(".", "pnpm");
 }
 
 #[test]
 #[ignore = "needs the real runners"]
 fn yarn() {
-    fixes_what_it_safely_can("yarn");
+    fixes_what_it_safely_can(".", "yarn");
+}
+
+#[test]
+#[ignore = "needs the real runners"]
+fn pnpm_10_whose_own_audit_is_retired() {
+    fixes_what_it_safely_can("older", "pnpm");
+}
+
+#[test]
+#[ignore = "needs the real runners"]
+fn yarn_1_whose_own_audit_is_retired() {
+    fixes_what_it_safely_can("older", "yarn");
 }
 
 #[test]

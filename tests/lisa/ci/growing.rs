@@ -49,7 +49,7 @@ fn node_test(n: i32, word: &str) -> String {
 #[ignore = "needs the real runners"]
 fn unit_under_jest_and_mocha() {
     let threshold = r#"{"collectCoverage": true, "coverageThreshold": {"global": {"lines": 95}}}"#;
-    for runner in ["jest", "mocha"] {
+    for runner in ["jest", "mocha", "nyc mocha"] {
         let rig = node(
             runner,
             &[("sign.js", SIGN), ("jest.config.json", threshold), ("test/old.test.js", &node_test(1, "plus"))],

@@ -1,17 +1,19 @@
 //! npm, pnpm and both Yarns: their commands, and their reports of advisories.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::lockfile::Locked;
 use crate::base::json::{items, string};
 use crate::orchestrator::checks::detect;
 
 /// The gravest first.
 const SEVERITIES: [&str; 4] = ["critical", "high", "moderate", "low"];
+const REGISTRY_KEYS: [&str; 4] = ["severity", "title", "url", "vulnerable_versions"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Manager {
@@ -63,10 +65,13 @@ impl Manager {
         ["npm", "pnpm", "yarn", "yarn"][self as usize]
     }
 
-    pub fn scanning(self) -> String {
+    /// `None` for Yarn 1, whose audit asks a fixed address that is retired.
+    pub fn scanning(self) -> Option<&'static str> {
         match self {
-            Self::Yarn => "yarn npm audit --all --recursive --no-deprecations --json".into(),
-            _ => format!("{} audit --json", self.name()),
+            Self::Npm => Some("npm audit --json"),
+            Self::Pnpm => Some("pnpm audit --json"),
+            Self::ClassicYarn => None,
+            Self::Yarn => Some("yarn npm audit --all --recursive --no-deprecations --json"),
         }
     }
 
@@ -114,10 +119,6 @@ impl Manager {
                 Self::Pnpm => {
                     document["advisories"].as_object()?.values().for_each(|advisory| scan.add_classic(advisory))
                 }
-                Self::ClassicYarn if document["type"] == "auditAdvisory" => {
-                    scan.add_classic(&document["data"]["advisory"])
-                }
-                Self::ClassicYarn if document["type"] == "auditSummary" => {}
                 Self::Yarn if document["children"].is_object() => {
                     let found = &document["children"];
                     scan.add(&document["value"], found, ["Severity", "Issue", "URL", "Vulnerable Versions"]);
@@ -128,22 +129,32 @@ impl Manager {
             }
             is_report = true;
         }
-        scan.advisories.sort_by_key(|it| SEVERITIES.iter().take_while(|severity| **severity != it.severity).count());
         is_report.then_some(scan)
     }
 }
 
 impl Scan {
+    /// From the registry's own answer about a lockfile.
+    pub fn of(found: &BTreeMap<String, Vec<Value>>, locked: &Locked) -> Self {
+        let mut scan = Self::default();
+        for (name, advisories) in found {
+            advisories.iter().for_each(|advisory| scan.add(&name.as_str().into(), advisory, REGISTRY_KEYS));
+        }
+        locked.add_dependents(&mut scan.implicated);
+        scan
+    }
+
     fn add(&mut self, package: &Value, found: &Value, keys: [&str; 4]) {
         let [severity, title, url, range] = keys.map(|key| string(&found[key]));
         let advisory = Advisory { package: string(package), severity, title, url, range };
         self.implicated.insert(advisory.package.clone());
         self.advisories.extend((!self.advisories.contains(&advisory)).then_some(advisory));
+        self.advisories.sort_by_key(|it| SEVERITIES.iter().take_while(|severity| **severity != it.severity).count());
     }
 
     /// In the form that npm had until version 6.
     fn add_classic(&mut self, advisory: &Value) {
-        self.add(&advisory["module_name"], advisory, ["severity", "title", "url", "vulnerable_versions"]);
+        self.add(&advisory["module_name"], advisory, REGISTRY_KEYS);
         let paths = items(&advisory["findings"]).flat_map(|finding| items(&finding["paths"])).filter_map(Value::as_str);
         let steps = paths.flat_map(|path| path.split('>')).map(|step| crate::npm::split_version(step.trim()).0);
         self.implicated.extend(steps.filter(|name| crate::npm::is_name(name)).map(String::from));
@@ -172,7 +183,6 @@ mod tests {
         for (manager, output) in [
             (Manager::Npm, r#"{"message": "request failed", "error": {"summary": ""}}"#),
             (Manager::Pnpm, r#"{"error": {"code": "ERR_PNPM_AUDIT_BAD_RESPONSE"}}"#),
-            (Manager::ClassicYarn, r#"{"type": "info", "data": "Visit the manual"}"#),
             (Manager::Yarn, "Internal Error"),
             (Manager::Npm, ""),
         ] {
@@ -181,28 +191,15 @@ mod tests {
     }
 
     #[test]
-    fn classic_yarn_names_an_advisory_once_for_each_path() {
-        let line = r#"{"type": "auditAdvisory", "data": {"advisory": {"module_name": "deep", "severity": "low",
-            "findings": [{"version": "1.0.0", "paths": ["@shop/top>deep"]}]}}}"#;
-        let scan = Manager::ClassicYarn.read(&format!("{line}\n{line}\n"), false).unwrap();
-        assert_eq!(
-            (scan.advisories.len(), Vec::from_iter(scan.implicated)),
-            (1, vec!["@shop/top".into(), "deep".into()])
-        );
-        assert_eq!(versions(r#"{"type": "inspect", "data": ["1.0.0", "1.1.0"]}"#).len(), 2);
-    }
-
-    #[test]
     fn fuzzed_reports_implicate_each_package_with_an_advisory() {
         let classic = serde_json::json!({"module_name": "a", "severity": "low", "findings": [{"paths": ["b@1>a"]}]});
         let reports = serde_json::json!([
             {"vulnerabilities": {"a": {"via": ["b", {"name": "a", "severity": "high"}]}}},
             {"advisories": {"1": classic}, "versions": ["1.0.0-rc.1"]},
-            {"type": "auditAdvisory", "data": {"advisory": classic}},
             {"value": "a", "children": {"Severity": "low", "Dependents": ["b@npm:1"]}},
         ]);
         crate::base::fuzz::json(reports.as_array().unwrap(), |report| {
-            let managers = [Manager::Npm, Manager::Pnpm, Manager::ClassicYarn, Manager::Yarn];
+            let managers = [Manager::Npm, Manager::Pnpm, Manager::Yarn];
             for scan in managers.into_iter().filter_map(|manager| manager.read(&report.to_string(), false)) {
                 assert!(scan.advisories.iter().all(|it| scan.implicated.contains(&it.package)));
             }

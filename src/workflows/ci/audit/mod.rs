@@ -1,15 +1,18 @@
 //! Advisories in a project's packages. A change stays if it removes one and breaks no test.
 
+mod lockfile;
 mod managers;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use nodejs_semver::{Range, Version};
 use serde::{Deserialize, Serialize};
 
+use self::lockfile::Locked;
 use self::managers::{Advisory, Manager, Scan};
 use super::{Report, Run, Session, Suite, actions::plain, tagged};
 use crate::base::files::{self, Access};
 use crate::base::{clock, text};
+use crate::npm::Registry;
 use crate::orchestrator::checks::detect;
 use crate::protocol::{Failure, FailureKind};
 use crate::tools::Rewrite;
@@ -78,18 +81,37 @@ impl Auditor<'_> {
     }
 
     fn rescan(&self) -> Result<Scan> {
-        let line = self.manager.scanning();
-        self.session.step(format!("Running {line}"));
-        let (output, ran) = self.output(&line)?;
-        let scan = self.manager.read(&output, ran.succeeded()).with_context(|| {
-            let said = text::one_line(&format!("{} {output}", ran.excerpt()));
-            format!(
-                "`{line}` gave no report; check that the registry can be reached. It says: {}",
-                text::fit(&said, 400)
-            )
-        })?;
+        let scan = match self.manager.scanning() {
+            Some(line) => self.run_audit(line)?,
+            None => self.ask_registry(Locked::by_yarn)?,
+        };
         self.session.say(format!("Advisories: {}", scan.advisories.len()));
         Ok(scan)
+    }
+
+    fn run_audit(&self, line: &str) -> Result<Scan> {
+        self.session.step(format!("Running {line}"));
+        let (output, ran) = self.output(line)?;
+        let said = format!("{} {output}", ran.excerpt());
+        match self.manager.read(&output, ran.succeeded()) {
+            Some(scan) => Ok(scan),
+            // Tried first all the same, because only pnpm can log in to a private registry.
+            None if said.contains("ERR_PNPM_AUDIT_BAD_RESPONSE") => self.ask_registry(Locked::by_pnpm),
+            None => bail!(
+                "`{line}` gave no report; check that the registry can be reached. It says: {}",
+                text::fit(&text::one_line(&said), 400)
+            ),
+        }
+    }
+
+    fn ask_registry(&self, read: fn(&str) -> Result<Locked>) -> Result<Scan> {
+        let (project, lockfile, name) = (self.session.project, self.lockfile, self.manager.name());
+        self.session.step(format!("Asking the registry about {lockfile}"));
+        let locked = read(&files::read_text(&project.root.join(lockfile))?.unwrap_or_default())
+            .with_context(|| format!("{lockfile} cannot be read; have `{name} install` write it anew"))?;
+        let (address, _) = self.output(&format!("{name} --silent config get registry"))?;
+        let ask = async { Registry::at(&project.config, &address).await?.advisories(&locked.versions).await };
+        Ok(Scan::of(&self.session.wait_for(ask)??, &locked))
     }
 
     fn mend(&mut self) -> Result<()> {
