@@ -241,11 +241,7 @@ fn they_cannot_plant_a_hook_where_there_are_user_namespaces() {
 
 /// A trusted repository with detected checks, and the developer's own tools.
 fn with_real_tools(files: &str) -> Home {
-    let own = |name: &str, folder: &str| {
-        std::env::var(name).unwrap_or(format!("{}/{folder}", std::env::var("HOME").unwrap()))
-    };
-    let home = Home::empty().env("PATH", own("PATH", "")).env("RUSTUP_HOME", own("RUSTUP_HOME", ".rustup"));
-    let home = repository(home.env("CARGO_HOME", own("CARGO_HOME", ".cargo")));
+    let home = repository(Home::empty().with_own_tools());
     sh(&home, &home.project(), &format!("{files}\ngit add .; git commit -qm Project"));
     home.run(&["trust"]).ok();
     home

@@ -30,12 +30,8 @@ impl Rig {
         Self { home, model }
     }
 
-    /// With the developer's cargo and node.
     pub fn with_own_tools(self) -> Self {
-        let user = PathBuf::from(std::env::var_os("HOME").unwrap_or_default());
-        let own = |name: &str, usual: &str| std::env::var_os(name).unwrap_or_else(|| user.join(usual).into());
-        let home = self.home.env("PATH", own("PATH", "")).env("RUSTUP_HOME", own("RUSTUP_HOME", ".rustup"));
-        Self { home: home.env("CARGO_HOME", own("CARGO_HOME", ".cargo")), ..self }
+        Self { home: self.home.with_own_tools(), ..self }
     }
 
     /// With the pinned runners in its `node_modules` or its `.venv`.
@@ -56,10 +52,8 @@ impl Rig {
         self
     }
 
-    /// With `dir` first on the path.
     pub fn with_programs(self, dir: &Path) -> Self {
-        let path = format!("{}:{}", dir.display(), std::env::var("PATH").unwrap());
-        Self { home: self.home.env("PATH", path), ..self }
+        Self { home: self.home.with_path(dir), ..self }
     }
 
     pub fn read(&self, path: &str) -> String {

@@ -1,7 +1,7 @@
 //! Consent, captures, the list of events, and the screen advisor.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
@@ -140,6 +140,12 @@ fn a_message_whose_capture_was_revoked_is_not_sent() {
 
 struct Running(Child);
 
+impl Running {
+    fn of(command: &mut Command) -> Self {
+        Self(command.stderr(Stdio::null()).spawn().unwrap())
+    }
+}
+
 impl Drop for Running {
     fn drop(&mut self) {
         crate::support::scenes::signal(self.0.id().cast_signed(), rustix::process::Signal::TERM);
@@ -153,19 +159,11 @@ fn under_xvfb_nothing_is_taken_without_consent_and_all_with_it() {
     let (model, home) = born();
     let mut command = home.program("Xvfb");
     command.args(["-displayfd", "1", "-noreset", "-screen", "0", "640x400x24", "-nolisten", "tcp"]);
-    let mut server = Running(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap());
+    let mut server = Running::of(command.stdout(Stdio::piped()));
     let display = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let home = home.env("DISPLAY", format!(":{display}"));
     let offer = |words: &[&str], content: &[u8]| {
-        let mut xclip = home
-            .program("xclip")
-            .arg("-quiet")
-            .args(words)
-            .stdin(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .map(Running)
-            .unwrap();
+        let mut xclip = Running::of(home.program("xclip").arg("-quiet").args(words).stdin(Stdio::piped()));
         xclip.0.stdin.take().unwrap().write_all(content).unwrap();
         eventually("the offer", || home.program("xclip").arg("-o").args(words).output().unwrap().stdout == content);
         xclip
@@ -180,6 +178,38 @@ fn under_xvfb_nothing_is_taken_without_consent_and_all_with_it() {
         xprop -root -f _NET_ACTIVE_WINDOW 32x -set _NET_ACTIVE_WINDOW $id"#;
     Ran::of(home.program("sh").args(["-c", front])).ok();
 
+    assert_taken_only_with_consent(&model, &home);
+}
+
+#[test]
+#[ignore = "needs the real programs"]
+fn under_sway_nothing_is_taken_without_consent_and_all_with_it() {
+    let (model, home) = born();
+    let dir = home.user_home();
+    let home = home.env("XDG_RUNTIME_DIR", &dir).env("SWAYSOCK", dir.join("sway")).env("LC_ALL", "C.UTF-8");
+    home.put("sway.conf", "output HEADLESS-1 resolution 640x400\nxwayland disable\n");
+    let mut command = home.program("unshare");
+    // It refuses to run as root.
+    command.args(["--map-user=1000", "--map-group=1000", "sway", "--config", "sway.conf"]);
+    let _server = Running::of(command.env("WLR_BACKENDS", "headless").env("WLR_RENDERER", "pixman"));
+    let home = home.env("WAYLAND_DISPLAY", "wayland-1");
+    let prints = |line: &str, words: &str| {
+        let output = || home.program("sh").args(["-c", line]).output().unwrap().stdout;
+        eventually(words, || String::from_utf8_lossy(&output()).contains(words));
+    };
+    prints("swaymsg --type get_outputs", "HEADLESS-1");
+    let _window = Running::of(home.program("foot").args(["--app-id=Editor", "--title=größe.rs", "sleep", "100"]));
+    home.run(&["portrait", "--png", "her.png"]).ok();
+    let _image = Running::of(home.program("sh").args(["-c", "exec wl-copy --foreground --type image/png < her.png"]));
+    let _words = Running::of(home.program("wl-copy").args(["--foreground", "--primary", "zwölf Brote"]));
+    prints("swaymsg --type get_tree", "größe.rs");
+    prints("wl-paste --list-types", "image/png");
+    prints("wl-paste --primary", "zwölf Brote");
+    assert_taken_only_with_consent(&model, &home);
+}
+
+/// Of a desktop of 640x400 with an editor in front, an image on the clipboard and some words selected.
+fn assert_taken_only_with_consent(model: &Model, home: &Home) {
     let tty = home.open(140, 40);
     tty.say("/screenshot");
     tty.wait_for("May lisa capture");

@@ -1,4 +1,4 @@
-//! The `lsp` tool, with the real pyright and typescript-language-server.
+//! The `lsp` tool, with the real servers.
 
 use serde_json::{Value, json};
 
@@ -173,4 +173,67 @@ fn clangd_renames_only_when_it_knows_every_file() {
     let compiled = |file| json!({"directory": home.project(), "file": file, "command": format!("cc -c {file}")});
     home.put("compile_commands.json", json!(["u.c", "m.c"].map(compiled)));
     assert_results(&results(&model, &home, &rename), &[&["Edit m.c", "Edit u.c", "Edit u.h"]]);
+}
+
+#[test]
+#[ignore = "needs the real programs"]
+fn rust_analyzer_finds_checks_and_renames() {
+    let (model, home) = project(&[
+        ("Cargo.toml", "[package]\nname = \"shop\"\nedition = \"2021\"\n"),
+        ("src/prices.rs", "/// All in all.\npub fn total(n: u32) -> u32 {\n    n * 3\n}\n"),
+        ("src/main.rs", "mod prices;\n\nfn main() {\n    let _ = (\"😀é\", prices::total(2));\n}\n"),
+    ]);
+    // Debian's, and not rustup's stand-in for one that it may not have.
+    home.put(
+        ".venv/bin/rust-analyzer",
+        "#!/bin/sh\nRUST_SRC_PATH=/usr/lib/rustlib/src/rust/library exec /usr/bin/rust-analyzer",
+    );
+    let home = home.with_own_tools();
+    let calls = [
+        at("references", "src/prices.rs", 2, "total"),
+        at("hover", "src/main.rs", 4, "total"),
+        at("callers", "src/prices.rs", 2, "total"),
+        at("rename", "src/main.rs", 4, "total"),
+        edit("src/main.rs", "(2)", "(2, 3)"),
+        at("diagnostics", "src/main.rs", 1, ""),
+    ];
+    let expected: [&[&str]; _] = [
+        &["src/main.rs:4:28"],
+        &["All in all."],
+        &["function main"],
+        &["Edit src/main.rs", "Edit src/prices.rs"],
+        &["New errors", "src/main.rs:4:"],
+        &["error", "argument"],
+    ];
+    assert_results(&results(&model, &home, &calls), &expected);
+    assert!(read(&home, "src/main.rs").contains("(\"😀é\", prices::größe(2, 3));"));
+}
+
+#[test]
+#[ignore = "needs the real programs"]
+fn gopls_finds_checks_and_renames() {
+    let (model, home) = project(&[
+        ("go.mod", "module shop\n\ngo 1.22\n"),
+        ("prices.go", "package main\n\n// All in all.\nfunc total(n int) int { return n*3 }\n"),
+        ("main.go", "package main\n\nfunc main() {\n\tprintln(\"😀é\", total(2))\n}\n"),
+    ]);
+    let home = home.with_path(&tools().with_file_name("conda/bin")).env("GOTELEMETRY", "off");
+    let calls = [
+        at("references", "prices.go", 4, "total"),
+        at("hover", "main.go", 4, "total"),
+        at("callers", "prices.go", 4, "total"),
+        at("rename", "main.go", 4, "total"),
+        at("format", "prices.go", 1, ""),
+        edit("prices.go", "n int", "n, m int"),
+    ];
+    let expected: [&[&str]; _] = [
+        &["main.go:4:16"],
+        &["All in all."],
+        &["function main"],
+        &["Edit main.go", "Edit prices.go"],
+        &["Edit prices.go"],
+        &["New errors", "main.go:4:", "not enough arguments"],
+    ];
+    assert_results(&results(&model, &home, &calls), &expected);
+    assert!(read(&home, "prices.go").ends_with("func größe(n, m int) int { return n * 3 }\n"));
 }

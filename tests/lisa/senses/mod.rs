@@ -21,11 +21,6 @@ fn tools() -> PathBuf {
 }
 
 impl Home {
-    /// With the developer's own programs, such as node, after those in `dir`.
-    fn with_path(self, dir: &Path) -> Self {
-        self.env("PATH", format!("{}:{}", dir.display(), std::env::var("PATH").unwrap()))
-    }
-
     /// Puts a shell script in a program's place.
     fn with_program(self, name: &str, script: &str) -> Self {
         let dir = self.user_home().join("bin");

@@ -161,6 +161,12 @@ fn with_sound_in_files(home: Home) -> Home {
     home
 }
 
+fn bytes_played(home: &Home) -> u64 {
+    let files = home.user_home().read_dir().unwrap().flatten();
+    let played = files.filter(|it| it.file_name().to_string_lossy().starts_with("played"));
+    played.map(|it| it.metadata().unwrap().len()).sum()
+}
+
 #[test]
 #[ignore = "needs the real programs"]
 fn the_real_espeak_speaks() {
@@ -172,13 +178,24 @@ fn the_real_espeak_speaks() {
         call(&model, &home, "speak", json!({"text": "Good morning.", "voice": "en-gb", "rate": 160})),
         "It was said."
     );
-    let played = home
-        .user_home()
-        .read_dir()
-        .unwrap()
-        .flatten()
-        .filter(|it| it.file_name().to_string_lossy().starts_with("played"));
-    assert!(played.map(|it| it.metadata().unwrap().len()).sum::<u64>() > 20_000);
+    assert!(bytes_played(&home) > 20_000);
+}
+
+#[test]
+#[ignore = "needs the real programs"]
+fn the_real_piper_speaks_at_the_rate_that_she_asks_for() {
+    let voice = super::tools().with_file_name("voices/en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx");
+    let length = |rate: u32| {
+        let (model, home) = born();
+        let home = with_sound_in_files(home).with_path(&super::tools().with_file_name("venv/bin"));
+        let home = home.settings(&format!("piper_voice = '{}'", voice.display()));
+        let input = json!({"text": "The tests pass, and nothing waits for you.\n\nGood.", "rate": rate});
+        assert_eq!(call(&model, &home, "speak", input), "It was said.");
+        bytes_played(&home)
+    };
+    // A second has 44,100 bytes.
+    let (slow, fast) = (length(90), length(300));
+    assert!(fast > 44_100 && slow > fast * 3 / 2, "{slow} {fast}");
 }
 
 #[test]

@@ -98,6 +98,19 @@ impl Home {
         self
     }
 
+    /// With the developer's cargo and node.
+    pub fn with_own_tools(self) -> Self {
+        let user = PathBuf::from(std::env::var_os("HOME").unwrap_or_default());
+        let own = |name: &str, usual: &str| std::env::var_os(name).unwrap_or_else(|| user.join(usual).into());
+        let home = self.env("PATH", own("PATH", "")).env("RUSTUP_HOME", own("RUSTUP_HOME", ".rustup"));
+        home.env("CARGO_HOME", own("CARGO_HOME", ".cargo"))
+    }
+
+    /// With the programs in `dir` before the developer's own.
+    pub fn with_path(self, dir: &std::path::Path) -> Self {
+        self.env("PATH", format!("{}:{}", dir.display(), std::env::var("PATH").unwrap()))
+    }
+
     /// A path under `LISA_HOME`; `""` is that directory itself.
     pub fn path(&self, relative: &str) -> PathBuf {
         self.user_home().join(".lisa").join(relative).components().collect()
