@@ -209,8 +209,10 @@ fn round(kind: Kind) -> Vec<(&'static str, f64)> {
     let settled = |silent, busy| {
         let host = Host::start(kind, silent, busy);
         let (mut client, _) = host.attach();
+        // Asking wakes the host, so that comes first.
+        let processes = host.processes(&client);
         client.read(SETTLE, None);
-        (host.processes(&client), client, host)
+        (processes, client, host)
     };
     let mut figures = Vec::new();
 
