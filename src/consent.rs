@@ -41,13 +41,13 @@ impl Signal {
 pub struct Consent<'a>(pub &'a Home);
 
 impl Consent<'_> {
+    pub fn file(&self) -> Result<Map<String, Value>> {
+        Ok(files::read_json(&self.0.join(FILE))?.unwrap_or_default())
+    }
+
     /// A file that cannot be read grants nothing.
     fn grants(&self) -> Value {
-        files::read_json::<Value>(&self.0.join(FILE))
-            .ok()
-            .flatten()
-            .map(|file| file["grants"].clone())
-            .unwrap_or_default()
+        self.file().ok().and_then(|mut file| file.remove("grants")).unwrap_or_default()
     }
 
     pub fn granted(&self) -> Vec<Signal> {
@@ -93,8 +93,8 @@ impl Consent<'_> {
     fn change(&self, change: impl FnOnce(&mut Map<String, Value>)) -> Result<()> {
         self.0.create()?;
         let (_alone, path) = (Lock::wait(self.0.root())?, self.0.join(FILE));
-        let mut file = match files::read_json::<Map<String, Value>>(&path) {
-            Ok(file) => file.unwrap_or_default(),
+        let mut file = match self.file() {
+            Ok(file) => file,
             Err(_) => std::fs::rename(&path, path.with_added_extension("damaged")).map(|()| Map::new())?,
         };
         let mut grants = file.get("grants").and_then(Value::as_object).cloned().unwrap_or_default();

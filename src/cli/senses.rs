@@ -45,6 +45,9 @@ pub fn consent(context: &Context, command: Option<Command>, json: bool) -> Resul
 }
 
 fn list(consent: &Consent, json: bool) -> Result<()> {
+    if let Err(error) = consent.file() {
+        output::note(format_args!("lisa: {error:#}. All are off until you mend it, or grant one anew."));
+    }
     let granted = consent.granted();
     if json {
         let entry = |it: Signal| json!({"signal": it, "granted": granted.contains(&it), "since": consent.since(it)});

@@ -249,7 +249,7 @@ impl Turn {
         let meaning = self.worker.expand(&text, runner, part.grant, &self.id).await?;
         if let (Some((name, _)), None, Origin::Person) = (commands::split(&text), &meaning, self.bounds.origin) {
             (runner.run(part).progress)(Progress::Note(&format!(
-                "/{name} is no command here, so she gets it as text."
+                "/{name} is no command here, so she gets it as text. `lisa doctor` names any that cannot be read."
             )));
         }
         Ok(std::iter::once(self.with_images(text).await?.into()).chain(meaning).collect())

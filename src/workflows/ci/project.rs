@@ -8,6 +8,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::settings::FILE;
 use super::{Flags, Runner, Settings, Suite, TestType};
+use crate::base::files;
 use crate::config::Config;
 use crate::orchestrator::checks::detect;
 use crate::protocol::FailureKind;
@@ -39,7 +40,11 @@ impl Project {
     }
 
     pub fn open(config: Config, flags: Flags) -> Result<Self> {
-        let (settings, warnings) = Settings::read(&Self::root_of(&config.caller.cwd)?)?;
+        let root = Self::root_of(&config.caller.cwd)?;
+        let (settings, mut warnings) = Settings::read(&root)?;
+        let manifest = files::read_json::<serde_json::Value>(&root.join("package.json"));
+        warnings
+            .extend(manifest.err().map(|error| format!("{error:#}. Until it is mended, its scripts are not seen.")));
         Ok(Self { warnings, ..Self::with(config, flags, settings)? })
     }
 

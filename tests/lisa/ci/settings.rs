@@ -47,6 +47,8 @@ fn runners_are_detected_without_running_anything() {
         assert_eq!(Vec::from_iter(found["suites"].as_array().unwrap().iter().map(line)).join("; "), *expected);
     }
     assert_fails(&Rig::new(&[]).home.run(&["ci", "heal"]), 1, "found no tests in");
+    let broken = Rig::new(&[("package.json", "{\n\"scripts\": {},\n}")]).home.run(&["ci", "diagnose"]).stderr;
+    assert!(broken.contains("package.json is damaged") && broken.contains("line 3"), "{broken}");
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn all_is_off_until_the_person_grants_it_and_the_old_file_is_kept() {
     assert_eq!([&file()["grants"]["screen"], &file()["grants"]["mail"]], [&json!({"granted": false}); 2]);
 
     home.put(home.path("consent.json"), "{\"grants\": {\"screen\": {\"granted\": true}");
-    assert!(granted(&home).is_empty());
+    assert!(granted(&home).is_empty() && home.run(&["consent"]).stderr.contains("consent.json is damaged"));
     home.run(&["consent", "grant", "voice"]).ok();
     assert!(granted(&home) == ["voice"] && home.path("consent.json.damaged").exists());
 }
