@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Takes the pictures in docs/ anew. On Debian it needs what with-clis.sh does, and:
 #
-#   apt-get install xvfb xauth xterm xdotool imagemagick fonts-jetbrains-mono fonts-noto-cjk
+#   apt-get install xvfb xauth xterm xdotool imagemagick fonts-jetbrains-mono fonts-noto-cjk fonts-symbola
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
