@@ -89,6 +89,21 @@ pub fn temporary_sibling(path: &Path) -> PathBuf {
     path.with_added_extension(format!("{}.tmp", super::random_hex(6)))
 }
 
+/// Removes the siblings that killed writers left in `dir`, down to `depth`. Each is a copy of what may be private.
+pub fn remove_abandoned(dir: &Path, depth: usize) {
+    const SLOWEST_WRITE: Duration = Duration::from_secs(60);
+    let is_random = |part: &str| part.len() == 12 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_sibling =
+        |name: &str| name.strip_suffix(".tmp").and_then(|it| it.rsplit_once('.')).is_some_and(|it| is_random(it.1));
+    let is_old = |path: &Path| path.metadata().ok()?.modified().ok()?.elapsed().ok().map(|age| age > SLOWEST_WRITE);
+    let walk = ignore::WalkBuilder::new(dir).standard_filters(false).hidden(true).max_depth(Some(depth)).build();
+    for entry in walk.flatten().filter(|entry| entry.file_name().to_str().is_some_and(is_sibling)) {
+        if is_old(entry.path()) == Some(true) {
+            _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
 pub fn create_private_dir(path: &Path) -> Result<()> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
     made.with_context(|| format!("cannot create {}", path.display()))

@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Handle, Stay};
-use crate::base::files::create_private_dir;
+use crate::base::files::{create_private_dir, remove_abandoned};
 use crate::base::lock::Lock;
 use crate::config::{Caller, Home};
 use crate::gateway::Choice;
@@ -60,6 +60,10 @@ impl Host {
     /// `echo` gets the lines of its log.
     pub fn start(self, stay: Stay, channels: Choice, echo: Option<SyncSender<String>>) -> Result<JoinHandle<Ended>> {
         on_own_thread(move || async move {
+            let rewritten = [("", 1), ("soul", 2), ("memory", 2)].map(|(dir, depth)| (self.home.join(dir), depth));
+            tokio::task::spawn_blocking(move || {
+                rewritten.iter().for_each(|(dir, depth)| remove_abandoned(dir, *depth))
+            });
             let worker = Handle::new(self.home, self.caller, self.store, stay);
             worker.with(|worker| {
                 worker.oversight.echo = echo;

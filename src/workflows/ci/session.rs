@@ -187,7 +187,7 @@ impl<'a> Session<'a> {
 
     /// Fails if the person interrupts it.
     pub fn wait_for<T>(&self, work: impl Future<Output = T>) -> Result<T> {
-        Ok(block_on(self.stop.run_until_cancelled(work))?.ok_or_else(cancelled)?)
+        block_on(self.stop.run_until_cancelled(work))?.ok_or_else(cancelled)
     }
 
     /// Runs `files`, or with none the whole suite. A runner that cannot be given files runs more.

@@ -1,12 +1,12 @@
 //! `kill -9` of the worker and its client at seeded moments. `LISA_KILL_SEEDS` sets how many.
 
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Value, json};
 
 use crate::support::scenes::born;
-use crate::support::{Home, Model, Reply, When};
+use crate::support::{Home, Model, Reply, When, eventually};
 
 const KINDS: usize = 6;
 
@@ -24,7 +24,7 @@ fn writing(model: &Model, kind: usize, word: &str) -> (Vec<String>, &'static [&'
                 .and_tool("bash", json!({"command": format!("echo {word} >> ran")}))
                 .and_tool("soul_feel", json!({"emotion": "pride", "delta": 0.01, "trigger": "it held"}));
             model.on(When::user(word).times(1), calls);
-            (&["--approval", "auto", "--continue", word], &["cat soul/journal/*", "cat \"$OLDPWD/ran\""])
+            (&["--approval", "auto", "--continue", word], &["cat soul/journal/*.md", "cat \"$OLDPWD/ran\""])
         }
     };
     (args.iter().map(|arg| arg.to_string()).collect(), places)
@@ -75,4 +75,20 @@ fn nothing_that_was_acknowledged_is_lost_and_nothing_is_done_twice() {
     assert!(!prompt.contains("Your soul was changed, and not by you"), "a crash was taken for tampering");
     let faults = Vec::from_iter(home.list(&["doctor"]).into_iter().filter(|finding| finding["status"] == "fault"));
     assert_eq!(faults, Vec::<Value>::new());
+}
+
+#[test]
+fn the_copy_that_a_killed_write_left_goes_and_other_files_stay() {
+    let (_model, home) = born();
+    let put = |name: &str, age: u64| {
+        home.put(home.path(name), "private");
+        let file = std::fs::File::open(home.path(name)).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_secs(age)).unwrap();
+        home.path(name)
+    };
+    let kept = [put("notes.tmp", 3_600), put("config.env.aaaaaaaaaaaa.tmp", 0)];
+    let left = ["config.env", "soul/journal/2026-01-01.md"].map(|name| put(&format!("{name}.0123456789ab.tmp"), 3_600));
+    let _worker = home.serve(&[]);
+    eventually("the copies to go", || left.iter().all(|path| !path.exists()));
+    assert!(kept.iter().all(|path| path.exists()));
 }
