@@ -12,10 +12,15 @@ pub fn session(pid: i32) -> Option<i32> {
     Some(unsafe { libc::getsid(pid) }).filter(|&leader| leader > 0)
 }
 
+/// A field of the process's `stat`, counted from the state, which follows its name. Only Linux tells.
+pub fn stat_field(pid: i32, index: usize) -> Option<String> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(index).map(String::from)
+}
+
 #[cfg(not(target_os = "macos"))]
 fn parent(pid: i32) -> Option<i32> {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()
+    stat_field(pid, 1)?.parse().ok()
 }
 
 #[cfg(target_os = "macos")]

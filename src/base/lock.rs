@@ -42,9 +42,12 @@ impl Drop for Lock {
     }
 }
 
+/// One that has ended is not, though nothing may ever collect it, as in a container without an init.
 pub fn is_alive(pid: i32) -> bool {
     use rustix::process::{Pid, test_kill_process};
-    pid > 0 && Pid::from_raw(pid).is_some_and(|pid| test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
+    pid > 0
+        && Pid::from_raw(pid).is_some_and(|pid| test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
+        && super::ancestry::stat_field(pid, 0).is_none_or(|state| state != "Z")
 }
 
 #[derive(Serialize, Deserialize)]
@@ -90,5 +93,20 @@ impl PidLock {
 impl Drop for PidLock {
     fn drop(&mut self) {
         _ = fs::remove_file(&self.0);
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+
+    #[test]
+    fn a_process_that_has_ended_is_not_alive_before_it_is_collected() {
+        let mut child = std::process::Command::new("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
+        assert!(super::is_alive(child.id().cast_signed()));
+        child.stdin.take();
+        waitid(WaitId::Pid(Pid::from_child(&child)), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+        assert!(!super::is_alive(child.id().cast_signed()));
+        child.wait().unwrap();
     }
 }

@@ -58,11 +58,9 @@ pub fn held(files: impl Iterator<Item = PathBuf>) -> impl Iterator<Item = (PathB
 /// Whether `pid` is still the process that noted its start, in clock `ticks` since boot and by the clock.
 #[cfg(not(target_os = "macos"))]
 pub fn still_runs(pid: u32, ticks: Option<&str>, _noted: Timestamp) -> bool {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    let stat = String::from_utf8_lossy(&stat);
-    let mut fields = stat.rsplit_once(')').unwrap_or_default().1.split_whitespace();
-    let (state, start) = (fields.next(), fields.nth(18));
-    state.is_some_and(|state| state != "Z") && (ticks.is_none() || ticks == start)
+    use crate::base::{ancestry::stat_field, lock::is_alive};
+    let pid = pid.cast_signed();
+    is_alive(pid) && ticks.is_none_or(|ticks| stat_field(pid, 19).is_some_and(|start| start == ticks))
 }
 
 #[cfg(target_os = "macos")]
