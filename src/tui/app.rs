@@ -92,6 +92,8 @@ pub(super) struct App {
     clock: Clock,
     pub mirror: Mirror,
     pub awaited: HashMap<u64, Awaited>,
+    /// Messages for a conversation that is still being opened.
+    pub typed_ahead: Vec<(String, Manner)>,
 
     pub focus: Tile,
     pub last_pane: Option<PaneId>,
@@ -161,6 +163,7 @@ impl App {
             config,
             mirror: Mirror::default(),
             awaited: HashMap::new(),
+            typed_ahead: Vec::new(),
             focus: desk.focus.map_or(Tile::Chat, Tile::Pane),
             last_pane: desk.focus,
             zoomed: desk.zoomed,
@@ -199,6 +202,10 @@ impl App {
         app.roster.is_grouped = app.desk.grouped;
         app.event(Event::Snapshot(Box::new(snapshot)))?;
         Ok(app)
+    }
+
+    pub fn is_opening(&self) -> bool {
+        self.awaited.values().any(|awaited| matches!(awaited, Awaited::Opened | Awaited::Resumed(_)))
     }
 
     pub fn now(&self) -> jiff::Timestamp {

@@ -26,9 +26,19 @@ impl App {
                 let Some(awaited) = self.awaited.remove(&id) else { return Ok(()) };
                 self.damage.everything = true;
                 let actions = self.reply(awaited, Reply(result.map_err(Into::into)));
-                self.perform(actions.unwrap_or_else(|error| vec![Action::Complain(error)]))
+                let mut actions = actions.unwrap_or_else(|error| vec![Action::Complain(error)]);
+                if !self.is_opening() {
+                    // Their conversation was not opened.
+                    actions.extend(self.typed_ahead.drain(..).map(|(text, _)| Action::Suggest(text)));
+                }
+                self.perform(actions)
             }
         }
+    }
+
+    fn opened(&mut self) -> Vec<Action> {
+        let messages = self.typed_ahead.drain(..).map(|(text, manner)| Action::Say(text, manner));
+        [Action::Focus(Tile::Chat)].into_iter().chain(messages).collect()
     }
 
     fn reply(&mut self, awaited: Awaited, reply: Reply) -> Result<Vec<Action>, String> {
@@ -70,7 +80,7 @@ impl App {
             }
             Awaited::Sessions => vec![Action::open(Picker::sessions(reply.parse()?, scene!(self)))],
             Awaited::Resumed(topic) => match reply.parse()? {
-                true => vec![Action::Focus(Tile::Chat)],
+                true => self.opened(),
                 false => SearchView::open(&topic),
             },
             Awaited::Revealed(words) => {
@@ -120,7 +130,7 @@ impl App {
                 history.splice(..0, earlier);
                 Vec::new()
             }
-            Awaited::Opened => reply.parse().map(|()| vec![Action::Focus(Tile::Chat)])?,
+            Awaited::Opened => reply.parse().map(|()| self.opened())?,
             Awaited::PaneText => {
                 vec![Action::Complain(reply.parse::<String>()? + "\n/send PANE MESSAGE writes to it.")]
             }

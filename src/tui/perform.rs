@@ -89,6 +89,7 @@ impl App {
                     self.awaited.retain(|_, awaited| !matches!(awaited, Awaited::Overlay(older) if *older == serial));
                     self.ask(request, Awaited::Overlay(serial))?;
                 }
+                Action::Say(text, manner) if self.is_opening() => self.typed_ahead.push((text, manner)),
                 Action::Say(text, manner) => self.ask(
                     ChatRequest::Say { text: text.clone(), manner },
                     Awaited::Said(self.mirror.chat.id.clone(), text, manner),

@@ -1,8 +1,9 @@
 //! Talking to her in the cockpit.
 
+use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::scenes::born;
+use crate::support::scenes::{born, signal};
 use crate::support::{Gate, Reply, Terminal, Tty, Wheel, When, eventually};
 
 #[test]
@@ -163,4 +164,23 @@ fn the_model_and_the_approval_mode_change_in_the_middle_of_a_conversation() {
     tty.say("make it");
     tty.wait_for("Mock reply.");
     assert!(home.project().join("made").exists() && model.requests()[0].body["model"] == "claude-other");
+}
+
+#[test]
+fn a_message_typed_ahead_waits_for_its_conversation() {
+    let (model, home) = born();
+    let _served = home.serve(&[]);
+    let tty = home.open(120, 30);
+    tty.say("the old topic");
+    tty.wait_for("Mock reply.");
+    let worker = home.worker_pid().unwrap();
+    signal(worker, Signal::STOP);
+    tty.say("/new");
+    tty.say("a fresh start");
+    tty.send("and more");
+    tty.wait_for("and more");
+    signal(worker, Signal::CONT);
+    let asked = |request: &crate::support::Request| request.user_text() == "a fresh start";
+    let request = crate::support::poll(|| model.requests().into_iter().find(asked)).unwrap();
+    assert!(!request.body["messages"].to_string().contains("the old topic"));
 }
