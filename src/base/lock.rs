@@ -100,9 +100,12 @@ impl Drop for PidLock {
 mod tests {
     use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
+    use crate::base::spawn::Spawn;
+
     #[test]
     fn a_process_that_has_ended_is_not_alive_before_it_is_collected() {
-        let mut child = std::process::Command::new("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
+        let cat = Spawn { program: "/bin/cat".into(), args: Vec::new(), cwd: "/".into(), env: Default::default() };
+        let mut child = cat.command().unwrap().stdin(std::process::Stdio::piped()).spawn().unwrap();
         assert!(super::is_alive(child.id().cast_signed()));
         child.stdin.take();
         waitid(WaitId::Pid(Pid::from_child(&child)), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
